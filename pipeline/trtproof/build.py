@@ -9,11 +9,12 @@ import site
 import string
 import sys
 import sysconfig
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from trtproof import cache, layouts, resources
+from trtproof import cache, layouts, processes, resources
 from trtproof.errors import CheckFailed, UsageError
 from trtproof.keys import Key
 from trtproof.target import MACHINES, host_platform
@@ -109,16 +110,26 @@ def _native(key: Key, source: Path, workspace: Workspace) -> Path:
     if not Path(sysconfig.get_path("include"), "Python.h").is_file():
         raise UsageError("this Python has no Python.h; install its headers (python3-dev on Debian and Ubuntu)")
     wheel = _build(source, workspace)
-    if key.os == "linux":
-        if sys.platform != "linux":
-            raise UsageError(f"{key.name} can be built on Linux only, because auditwheel runs nowhere else")
-        # auditwheel can be told a policy only for its own architecture. For another it works out the oldest that fits.
-        own = host_platform()[1] == key.arch
-        policy = f"manylinux_{_GLIBC.replace('.', '_')}_{MACHINES[key.arch]}" if own else "auto"
-        repaired = workspace.folder("repaired")
-        _tool(workspace, "auditwheel", "repair", "--only-plat", "--plat", policy, "-w", repaired, wheel)
-        (wheel,) = repaired.glob("*.whl")
-    return _check_abi3(wheel, workspace)
+    if key.os != "linux":
+        return _check_abi3(wheel, workspace)
+    if sys.platform != "linux":
+        raise UsageError(f"{key.name} can be built on Linux only, because auditwheel runs nowhere else")
+    with workspace.background(lambda: _check_abi3(wheel, workspace)) as checked:
+        repaired = _repair(key, wheel, workspace)
+        checked()
+    # The core links no library that auditwheel would add, so as a rule abi3audit has already seen the final file.
+    before, after = (zipfile.Path(path, key.native_file).read_bytes() for path in (wheel, repaired))
+    return repaired if after == before else _check_abi3(repaired, workspace)
+
+
+def _repair(key: Key, wheel: Path, workspace: Workspace) -> Path:
+    # auditwheel can be told a policy only for its own architecture. For another it works out the oldest that fits.
+    own = host_platform()[1] == key.arch
+    policy = f"manylinux_{_GLIBC.replace('.', '_')}_{MACHINES[key.arch]}" if own else "auto"
+    folder = workspace.folder("repaired")
+    _tool(workspace, "auditwheel", "repair", "--only-plat", "--plat", policy, "-w", folder, wheel)
+    (repaired,) = folder.glob("*.whl")
+    return repaired
 
 
 def _build(source: Path, workspace: Workspace) -> Path:
@@ -144,6 +155,6 @@ def _tool(workspace: Workspace, module: str, *arguments: str | Path) -> None:
     env["ZIG_GLOBAL_CACHE_DIR"] = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(user_cache_path("zig"))
     if site.ENABLE_USER_SITE:  # where `pip install --user` put trtproof and these tools
         env["PYTHONUSERBASE"] = site.getuserbase()
-    finished = workspace.run([sys.executable, "-P", "-m", module, *arguments], env=env)
+    finished = workspace.run([sys.executable, "-P", *processes.short_lived(module), *arguments], env=env)
     if not finished.ok:
         raise CheckFailed(f"{module} failed: {finished.cause}")

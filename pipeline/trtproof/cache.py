@@ -45,17 +45,24 @@ def get(kind: str, name: str, make: Callable[[], Path], *, sha256: str | None = 
     entry = root() / kind / name
     if found := _intact(entry, sha256):
         return found
+    with locked(entry):
+        if found := _intact(entry, sha256):
+            return found
+        source = make()
+        with _writing():
+            return _store(entry, source)
+
+
+@contextmanager
+def locked(entry: Path) -> Iterator[None]:
+    """Keep other runs from changing an entry."""
     from filelock import FileLock
 
     with ExitStack() as held:
         with _writing():
             entry.parent.mkdir(parents=True, exist_ok=True)
             held.enter_context(FileLock(entry.with_suffix(".lock")))
-        if found := _intact(entry, sha256):
-            return found
-        source = make()
-        with _writing():
-            return _store(entry, source)
+        yield
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The dispatcher. Only the chosen command's module is imported, which keeps start-up short."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import signal
@@ -46,6 +48,7 @@ def main(argv: list[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path or a log line may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # collecting what the system is about to free would only delay the exit
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # CI cancels a job with it
     try:
         require_known("command", [name for name in arguments[:1] if not name.startswith("-")], COMMANDS)

@@ -1,21 +1,18 @@
 """The consumer: a throw-away environment that gets the wheels as a stranger would, from one index with hashes."""
 
-import importlib.util
-import os
 import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trtproof import downloads, index, vendor
+from trtproof import installer, unpacked, vendor
 from trtproof import interpreter as interpreters
 from trtproof.cache import Artifact
 from trtproof.errors import CheckFailed, UsageError
 from trtproof.interpreter import Interpreter
 from trtproof.keys import Key
-from trtproof.processes import Finished
-from trtproof.target import MACHINES
+from trtproof.processes import Finished, short_lived
 from trtproof.workspace import Workspace
 
 
@@ -57,29 +54,52 @@ class Consumer:
 
 def make_environment(key: Key, workspace: Workspace, bridge_wheels: Sequence[Path] = ()) -> Consumer:
     """A consumer on this Python, with the key's pinned vendor wheels and the given wheels."""
-    base = interpreters.find(key, workspace)
-    supply = vendor.supply(key, base.target, workspace, vendor.Routes())
-    consumer = create(base, workspace)
-    install(consumer, [*map(Artifact.of, bridge_wheels), *supply.wheels])
-    return consumer
+    return make(key, interpreters.find(key, workspace), workspace, vendor.Routes(), lambda: bridge_wheels)[0]
+
+
+def make(
+    key: Key, base: Interpreter, workspace: Workspace, routes: vendor.Routes, get_wheels: Callable[[], Sequence[Path]]
+) -> tuple[Consumer, vendor.Supply]:
+    """A consumer with the key's vendor wheels and those that `get_wheels` waits for.
+
+    Raises Blocked where there is no runtime to be had.
+    """
+    with workspace.background(lambda: create(base, workspace)) as created:
+        supply = vendor.supply(key, base.target, workspace, routes)
+        cached = [wheel for wheel in supply.wheels if unpacked.covers(wheel)]
+
+        def copy_cached() -> list[Path | None]:
+            return workspace.map(lambda wheel: unpacked.copy(wheel, base, workspace), cached, most=workspace.jobs)
+
+        with (
+            workspace.step(f"{key.name}: install into a clean environment"),
+            workspace.background(copy_cached) as copies,
+        ):
+            consumer = created().with_libraries(supply.library_folders)
+            install(consumer, [wheel for wheel in supply.wheels if wheel not in cached])
+            install(consumer, [Artifact.of(path) for path in get_wheels()])
+            install(consumer, [wheel for wheel, folder in zip(cached, copies(), strict=True) if folder is None])
+            for folder in filter(None, copies()):
+                _move_into(consumer.site_packages, folder)
+    return consumer, supply
+
+
+def _move_into(destination: Path, folder: Path) -> None:
+    """Packages that share a namespace, as `cuda.bindings` and `cuda.pathfinder` do, are merged."""
+    for path in list(folder.iterdir()):
+        if (destination / path.name).is_dir():
+            _move_into(destination / path.name, path)
+        else:
+            path.replace(destination / path.name)
 
 
 def create(base: Interpreter, workspace: Workspace) -> Consumer:
     """An empty environment, without even pip."""
     consumer = Consumer(workspace.folder("consumer"), base, base.env, workspace)
-    command: list[str | Path]
-    if _is_installed("virtualenv") and not base.launcher:
-        command = [
-            sys.executable,
-            "-I",
-            "-m",
-            "virtualenv",
-            "--no-seed",
-            "--activators",
-            "",
-            "--python",
-            base.executable,
-        ]
+    command: installer.Command
+    if installer.is_installed("virtualenv") and not base.launcher:
+        command = [sys.executable, "-I", *short_lived("virtualenv"), "--no-seed", "--activators", ""]
+        command += ["--python", base.executable]
     else:
         command = [*base.launcher, base.executable, "-I", "-m", "venv", "--without-pip"]
     finished = workspace.run([*command, "env"], cwd=consumer.folder, env=base.env)
@@ -89,30 +109,11 @@ def create(base: Interpreter, workspace: Workspace) -> Consumer:
 
 
 def install(consumer: Consumer, wheels: Sequence[Artifact]) -> None:
-    """Install exactly these wheels. No cache is read or written, so each file comes from bytes just hashed."""
-    index.write(consumer.folder, wheels)
-    target = consumer.base.target
-    command: list[str | Path]
-    if _is_installed("uv"):
-        from uv import find_uv_bin
-
-        command = [find_uv_bin(), "pip", "install", "--no-config", "--offline"]
-        if consumer.base.launcher:  # uv cannot start a Python under Wine, so it is told what that one is
-            command += ["--python", sys.executable, "--target", consumer.site_packages]
-            command += ["--python-platform", f"{MACHINES[target.arch]}-pc-windows-msvc"]
-            command += ["--python-version", target.python_version]
-        else:
-            command += ["--python", consumer.python]
-    else:
-        command = [consumer.python, "-I", downloads.pip_script(), "install", "--no-compile", "--no-input"]
-        command += ["--disable-pip-version-check", "--no-warn-script-location"]
-    command += ["--index-url", (consumer.folder / index.INDEX).as_uri(), "--requirement", index.REQUIREMENTS]
-    command += ["--require-hashes", "--only-binary", ":all:", "--no-deps", "--no-cache-dir"]
-    # `pip --isolated` still reads the machine's configuration. This setting turns every file off.
-    env = consumer.base.env | {"PIP_CONFIG_FILE": os.devnull}
-    finished = consumer.workspace.run(command, cwd=consumer.folder, env=env)
-    if not finished.ok:
-        raise UsageError(f"cannot install the wheels: {finished.cause}")
+    """Install exactly these wheels, with no cache."""
+    if not wheels:
+        return
+    command = installer.into_environment(consumer.python, consumer.site_packages, consumer.base)
+    installer.run(command, wheels, consumer.folder, consumer.base, consumer.workspace)
 
 
 def installed_files(consumer: Consumer, wheel: Path) -> list[Path]:
@@ -127,9 +128,3 @@ def installed_files(consumer: Consumer, wheel: Path) -> list[Path]:
                 raise CheckFailed(f"the installed {member.filename} is not the one in {wheel.name}")
             paths.append(path)
     return paths
-
-
-def _is_installed(tool: str) -> bool:
-    """A pack leaves out virtualenv and uv. There, venv and pip do their work."""
-    spec = importlib.util.find_spec(tool)
-    return spec is not None and Path(spec.origin or "").is_relative_to(sys.prefix)

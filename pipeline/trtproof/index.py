@@ -1,11 +1,8 @@
 """A clean PEP 503 index in a folder, and the hashed requirements that install exactly its wheels."""
 
 import html
-import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import quote
 
 from trtproof import pins
 from trtproof.cache import Artifact
@@ -15,26 +12,17 @@ REQUIREMENTS = "requirements.txt"
 
 
 def write(folder: Path, wheels: Iterable[Artifact]) -> None:
-    """Add the wheels to `folder/simple/`, and make `folder/requirements.txt` ask for them."""
+    """List the wheels, where they lie, in `folder/simple/`, and make `folder/requirements.txt` ask for them."""
     requirements = []
     for wheel in wheels:
         requirement = pins.requirement(wheel.path.name)
         project = folder / INDEX / requirement.split("==")[0]
         project.mkdir(parents=True, exist_ok=True)
-        _place(wheel.path, project / wheel.path.name)
-        _page(project, [(f"{quote(wheel.path.name)}#sha256={wheel.sha256}", wheel.path.name)])
+        _page(project, [(f"{wheel.path.absolute().as_uri()}#sha256={wheel.sha256}", wheel.path.name)])
         requirements.append(f"{requirement} --hash=sha256:{wheel.sha256}\n")
     projects = sorted(path.name for path in (folder / INDEX).iterdir() if path.is_dir())
     _page(folder / INDEX, [(f"{name}/", name) for name in projects])
     (folder / REQUIREMENTS).write_text("".join(requirements), "utf-8")
-
-
-def _place(source: Path, destination: Path) -> None:
-    # A link is enough: the installer checks the hash of what it reads.
-    try:
-        os.link(source.resolve(), destination)
-    except OSError:
-        shutil.copyfile(source, destination)
 
 
 def _page(folder: Path, links: list[tuple[str, str]]) -> None:

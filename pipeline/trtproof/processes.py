@@ -44,6 +44,12 @@ class Finished:
         return re.sub(r"\b[a-z][a-z0-9+]{1,15}://\S+", "<url>", line[:400])
 
 
+def short_lived(module: str) -> list[str]:
+    """What stands for `-m module`, less the garbage collector, which takes a third of a tool that mostly imports."""
+    no_collector = "import atexit, gc, runpy; gc.disable(); atexit.register(gc.freeze)"
+    return ["-c", f"{no_collector}; runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"]
+
+
 def run(
     command: Sequence[str | Path],
     *,

@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 
 from trtproof import cache, cases, consumer, interpreter, output, processes, resources, store, vendor, wheels
-from trtproof.cache import Artifact
 from trtproof.cases import CaseSpec
 from trtproof.consumer import Consumer
 from trtproof.errors import Blocked
@@ -52,7 +51,8 @@ def prove(
             workspace.progress(f"{key.name}: leaving out the fixture {name}; this TensorRT line lacks its family")
     with workspace.background(lambda: _audited_copy(key, get_wheels(), workspace)) as candidate:
         try:
-            environment, supply = _prepare(key, workspace, settings)
+            base = interpreter.find(key, workspace, settings.python, settings.wine_python)
+            environment, supply = consumer.make(key, base, workspace, settings.routes, lambda: candidate()[0])
             unavailable = None
         except Blocked as blocked:
             supply, unavailable = vendor.Supply((), (), "pinned"), str(blocked)
@@ -61,7 +61,7 @@ def prove(
     journal = Journal(subject, settings.no_gpu, audited.native_sha256, unavailable)
     logs: dict[str, bytes] = {}
     if unavailable is None:
-        journal = msgspec.structs.replace(journal, installed_vendor_binary_count=_install_bridge(environment, paths))
+        journal = msgspec.structs.replace(journal, installed_vendor_binary_count=_check_installed(environment, paths))
         _copy_fixtures(environment.folder, settings)
         _run_cases(key, environment, journal, settings, logs)
         workspace.discard(environment.folder)
@@ -78,22 +78,10 @@ def _audited_copy(key: Key, originals: Sequence[Path], workspace: Workspace) -> 
     return paths, wheels.audit(paths, key)
 
 
-def _prepare(key: Key, workspace: Workspace, settings: Settings) -> tuple[Consumer, vendor.Supply]:
-    """A consumer with all but the bridge. Raises Blocked where this host cannot have one."""
-    base = interpreter.find(key, workspace, settings.python, settings.wine_python)
-    with workspace.background(lambda: consumer.create(base, workspace)) as created:
-        supply = vendor.supply(key, base.target, workspace, settings.routes)
-        environment = created().with_libraries(supply.library_folders)
-    with workspace.step(f"{key.name}: install into a clean environment"):
-        consumer.install(environment, supply.wheels)
-    return environment, supply
-
-
-def _install_bridge(environment: Consumer, paths: Sequence[Path]) -> int:
-    """Returns the vendor binary count of the installed files."""
+def _check_installed(environment: Consumer, paths: Sequence[Path]) -> int:
+    """Compares the bridge's installed files with its wheels, and returns their vendor binary count."""
     from trtproof.audit import count_vendor_files
 
-    consumer.install(environment, [Artifact.of(path) for path in paths])
     return count_vendor_files([file for path in paths for file in consumer.installed_files(environment, path)])
 
 

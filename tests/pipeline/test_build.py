@@ -44,6 +44,18 @@ def test_an_edit_recompiles_one_file_and_a_compiler_error_is_named(workspace, co
         build.build_wheels(KEY, workspace)
 
 
+def test_abi3audit_sees_the_final_native_file(workspace, cold, rewrite_wheel, tmp_path, monkeypatch):
+    def spoiling_repair(*arguments):
+        unstable = {KEY.native_file: lambda code: code.replace(b"PyBool_FromLong", b"PyCode_NewEmpty")}
+        return rewrite_wheel(repair(*arguments), tmp_path / "spoilt", unstable)
+
+    repair = build._repair
+    monkeypatch.setenv("TRTPROOF_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(build, "_repair", spoiling_repair)
+    with pytest.raises(CheckFailed, match="abi3audit failed"):
+        build.build_wheels(KEY, workspace)
+
+
 def test_building_into_a_proven_folder_keeps_its_record(cli, real_run, tmp_path):
     out = shutil.copytree(real_run, tmp_path / "out")
     assert cli("build", "--out", out).returncode == 0

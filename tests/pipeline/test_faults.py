@@ -66,7 +66,7 @@ def test_kill_9_at_every_stage_then_two_runs_on_one_cache(start_cli, cold, out, 
         assert_tidy(temporary)
         assert verify_record(out / KEY) == store.read_record(real_run / KEY)
 
-    for path in (tmp_path / "cache").glob("*/*/*.whl"):
+    for path in [*(tmp_path / "cache").glob("*/*/*.whl"), *(tmp_path / "cache").glob("unpacked/*/*/__init__.py")]:
         with path.open("r+b") as file:
             file.write(b"damaged")
     runs = [start_cli("run", "--no-gpu", "--out", out, env=env) for _ in range(2)]
