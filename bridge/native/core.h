@@ -139,7 +139,16 @@ PyObject *tb_describe_names(Owner *owner, PyObject *(*describe)(const Named *cop
 /* callers.c */
 bool tb_in_library(const void *address);
 bool tb_in_bindings(const void *address);
-const void *tb_caller_on_stack(void);
+
+enum { TRAIL_STEPS = 16 };
+typedef struct {
+    int length;
+    struct {
+        ptrdiff_t offset;
+        const void *address;
+    } steps[TRAIL_STEPS];
+} Trail;
+const void *tb_caller_on_stack(Trail *trail);
 PyObject *tb_set_vendor_ranges(PyObject *module, PyObject *args);
 
 /* The gate. A call that got through tb_hold may use link->owner until tb_let_go. */

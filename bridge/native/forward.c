@@ -64,7 +64,6 @@ static bool parse(PyObject *args, const char *format, Arguments *a) {
 
 static void *pointer(uint64_t number) { return (void *)(uintptr_t)number; }
 
-/* Runs without the GIL, like a call through the vtable. */
 static int64_t dispatch(Link *link, const void *caller, long method, const Arguments *a, char *into) {
     const uint64_t *n = a->n;
     char *const *text = a->text;
@@ -103,7 +102,8 @@ PyObject *tb_forward(PyObject *self, PyObject *args) {
     Arguments a = {0};
     if (!parse(args, signatures[method].arguments, &a)) return NULL;
     bool query = method >= ERROR_COUNT && method <= CLEAR; /* no callback: users ask a recorder these themselves */
-    const void *caller = query ? NULL : tb_caller_on_stack();
+    static Trail trails[METHODS]; /* guarded by the GIL */
+    const void *caller = query ? NULL : tb_caller_on_stack(&trails[method]);
     if (!caller && !query) return PyErr_Format(PyExc_RuntimeError, "only TensorRT can call a lease");
 
     PyObject *chunk = NULL;
@@ -113,10 +113,10 @@ PyObject *tb_forward(PyObject *self, PyObject *args) {
         if (!(chunk = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)a.n[0]))) return NULL;
     }
     char *into = chunk ? PyByteArray_AsString(chunk) : NULL;
-    int64_t result;
-    Py_BEGIN_ALLOW_THREADS
-    result = dispatch(link, caller, method, &a, into);
-    Py_END_ALLOW_THREADS
+    /* Only CUDA and files can block. For the rest, giving up the GIL would only mean waiting for it again. */
+    PyThreadState *released = method >= ALLOCATE ? PyEval_SaveThread() : NULL;
+    int64_t result = dispatch(link, caller, method, &a, into);
+    if (released) PyEval_RestoreThread(released);
     switch (method) {
     case READ:
         if (PyByteArray_Resize(chunk, result > 0 ? (Py_ssize_t)result : 0)) Py_CLEAR(chunk);

@@ -21,7 +21,15 @@ int64_t tb_append(intptr_t file, const void *source, int64_t size);
 
 void *tb_open_cuda_driver(void);
 void *tb_symbol(void *library, const char *name);
-int tb_stack(void **frames, int limit);
+
+/* A return address, and where the stack holds it. `slot` is NULL on platforms that do not say. */
+typedef struct {
+    const void *address;
+    const void *const *slot;
+} Frame;
+
+enum { TB_MAX_FRAMES = 64 };
+int tb_stack(Frame *frames, int limit);
 
 /* Guards a few loads and stores. It is never held across a call into Python or CUDA. */
 typedef atomic_bool Lock;
