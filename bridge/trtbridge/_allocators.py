@@ -98,7 +98,8 @@ class GpuAllocator(MemoryOwner):
         return self._attach(target, slots, "a builder, runtime or execution context")
 
     def _has_debts(self) -> bool:
-        return self._ledger().outstanding > 0
+        allocations, frees, *_ = self._core.ledger()
+        return bool(allocations > frees)
 
 
 class GpuAsyncAllocator(GpuAllocator):

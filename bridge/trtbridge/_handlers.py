@@ -67,17 +67,17 @@ class Failures:
                 pending += [other for other in related if isinstance(other, BaseException)]
         self._latest = error, stack
 
-    def latest(self, core: Core) -> tuple[BaseException | None, str]:
+    def latest(self, core: Core) -> tuple[BaseException | None, traceback.StackSummary]:
         """The exception and its traceback. A native failure has none."""
         fault = core.fault()
-        if fault is None:
-            error, stack = self._latest
-            return error, "".join(stack.format())
-        kind, code, text = fault
-        if kind == _FAULT_SYSTEM and sys.platform == "win32":
-            return ctypes.WinError(code, f"{ctypes.FormatError(code)} ({text})"), ""
-        if kind == _FAULT_SYSTEM:
-            return OSError(code, f"{os.strerror(code)} ({text})"), ""
-        if kind == _FAULT_END:
-            return EOFError(text), ""
-        return TrtbridgeError(f"{text}: CUDA error {code}" if kind == _FAULT_CUDA else text), ""
+        return self._latest if fault is None else (_native_error(*fault), traceback.StackSummary())
+
+
+def _native_error(kind: int, code: int, text: str) -> Exception:
+    if kind == _FAULT_SYSTEM and sys.platform == "win32":
+        return ctypes.WinError(code, f"{ctypes.FormatError(code)} ({text})")
+    if kind == _FAULT_SYSTEM:
+        return OSError(code, f"{os.strerror(code)} ({text})")
+    if kind == _FAULT_END:
+        return EOFError(text)
+    return TrtbridgeError(f"{text}: CUDA error {code}" if kind == _FAULT_CUDA else text)

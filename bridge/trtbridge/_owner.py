@@ -248,7 +248,8 @@ class Owner(Uncopyable, Generic[LedgerT]):
         return Marks(invocations, failures)
 
     def _callback_error(self, count: int) -> CallbackError:
-        cause, where = self._failures.latest(self._core)
+        cause, stack = self._failures.latest(self._core)
+        where = "".join(stack.format())
         calls = "1 call" if count == 1 else f"{count} calls"
         error = CallbackError(f"{calls} to the {type(self).__name__} failed, last with {cause!r}\n{where}".rstrip())
         error.__cause__ = cause

@@ -5,22 +5,24 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
-import stat
 from typing import Any
 
 from . import _runtime
-from ._calls import call
+from ._calls import call, deserialize
 from ._files import StrPath, replacing
 from ._progress import ProgressMonitor
 from ._streams import Readable, StreamReader, StreamWriter
 
 # Up to this size, mapping a plan is faster than setting up the reader's threads and pinned memory.
 _MAP_LIMIT = 56 << 20
+# Above this one, mapping all its pages at once is faster than faulting them in.
+_FAULT_LIMIT = 4 << 20
 _READ_AHEAD: dict[str, Any] = (
     {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
     if hasattr(mmap, "MAP_POPULATE")
     else {"access": mmap.ACCESS_READ}
 )
+_READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def build_plan(
@@ -49,21 +51,36 @@ def save_plan(plan: Any, path: StrPath) -> None:
 
 def load_engine(runtime: Any, source: StrPath | Readable) -> Any:
     """Loads an engine from a path or a file object, in bounded host memory where TensorRT has a stream reader."""
-    can_stream = "stream_reader" in _runtime.current().info.families
-    if isinstance(source, str | os.PathLike):
-        status = os.stat(source)  # noqa: PTH116  # pathlib would add a tenth to the load of a small plan
-        if stat.S_ISREG(status.st_mode) and status.st_size and (status.st_size <= _MAP_LIMIT or not can_stream):
-            return _load_mapped(runtime, source)
-    elif not can_stream:
-        return call(runtime.deserialize_cuda_engine, source.read(-1))
+    path: Any = source
+    if not (isinstance(path, str) or hasattr(path, "__fspath__")):
+        return _load_unmapped(runtime, source)
+    # Each step here shows in the load of a small plan, so the mapping also gives the file's kind and size.
+    descriptor = os.open(path, _READ_BINARY)
+    try:
+        try:
+            plan = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        except (OSError, ValueError):
+            plan = None
+        if plan is None:  # an empty file, or a pipe, which cannot be opened a second time
+            with open(path, "rb", opener=lambda *_: os.dup(descriptor)) as file:
+                return _load_unmapped(runtime, file)
+        if (size := len(plan)) > _FAULT_LIMIT:
+            plan.close()
+            if size > _MAP_LIMIT and _can_stream():
+                return _load_unmapped(runtime, path)
+            plan = mmap.mmap(descriptor, 0, **_READ_AHEAD)
+        with plan:
+            return deserialize(runtime, plan)
+    finally:
+        os.close(descriptor)
+
+
+def _load_unmapped(runtime: Any, source: Any) -> Any:
+    if not _can_stream():
+        return deserialize(runtime, source.read(-1))
     with contextlib.closing(StreamReader(source)) as reader:
         return reader.load(runtime)
 
 
-def _load_mapped(runtime: Any, path: StrPath) -> Any:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        with mmap.mmap(descriptor, 0, **_READ_AHEAD) as plan:
-            return call(runtime.deserialize_cuda_engine, plan)
-    finally:
-        os.close(descriptor)
+def _can_stream() -> bool:
+    return "stream_reader" in _runtime.current().info.families

@@ -14,6 +14,9 @@ from ._owner import Kind, Owner
 
 MAX_CAPACITY = 65_536
 
+# By a live target's id, the recorder of its own that `call` last found there, unless another has been attached since.
+WATCHED: dict[int, ErrorRecorder] = {}
+
 
 class RecordedError(NamedTuple):
     """`code` is a value of TensorRT's `ErrorCodeTRT`."""
@@ -49,6 +52,7 @@ class ErrorRecorder(Owner[ErrorLedger]):
 
     def attach(self, target: object) -> Attachment[ErrorRecorder]:
         """Sets it on a builder, runtime, engine or context. What the target then creates inherits it."""
+        WATCHED.pop(id(target), None)  # a detach can leave this one in place, and deaf
         return self._attach(target, [_slots.ERROR_RECORDER], "a builder, runtime, engine or context")
 
     @property

@@ -8,6 +8,7 @@ import random
 import signal
 import threading
 import time
+import weakref
 
 import pytest
 from doubles import Context
@@ -118,7 +119,7 @@ def test_errors_are_never_swallowed_by_a_detached_or_hidden_recorder(trt, make_m
     assert (caplog.text.count("isValidDims"), caplog.text.count("at least one output")) == (1, 2)
 
 
-def test_call_reports_only_the_errors_of_that_call(route, trt, make_model):
+def foreign_recorder(trt):
     class Foreign(trt.IErrorRecorder):
         texts = ()
 
@@ -135,8 +136,12 @@ def test_call_reports_only_the_errors_of_that_call(route, trt, make_model):
         def get_error_desc(self, index):
             return self.texts[index]
 
+    return Foreign()
+
+
+def test_call_reports_only_the_errors_of_that_call(route, trt, make_model):
     model = make_model()
-    for recorder in (None, trtbridge.ErrorRecorder().lease(), Foreign()):
+    for recorder in (None, trtbridge.ErrorRecorder().lease(), foreign_recorder(trt)):
         model.builder.error_recorder = recorder
         for _ in range(40):
             with pytest.raises(trtbridge.TensorRTError) as caught:
@@ -159,6 +164,49 @@ def test_a_recorder_answers_the_vendors_own_queries(route, make_model):
         assert (int(view.get_error_code(0)), view.get_error_desc(0)) == recorder.errors[0]
         view.clear()
     assert recorder.errors == ()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_call_is_right_whatever_happened_to_the_recorder_since_the_last(route, trt, make_model, seed):
+    rng, network, attachments = random.Random(seed), make_model().network, []
+    changes = [
+        lambda: setattr(network, "error_recorder", None),
+        lambda: setattr(network, "error_recorder", foreign_recorder(trt)),
+        lambda: setattr(network, "error_recorder", trtbridge.ErrorRecorder().lease()),
+        lambda: attachments.append(trtbridge.ErrorRecorder().attach(network)),
+        lambda: attachments and attachments.pop().detach(),
+        lambda: network.unmark_weights_refittable("unchecked"),
+    ]
+    for turn in range(100):
+        for change in rng.sample(changes, rng.randrange(3)):
+            change()
+        if rng.random() < 0.5:
+            assert trtbridge.call(network.get_layer, 0).num_outputs == 1
+            continue
+        with pytest.raises(trtbridge.TensorRTError) as caught:
+            trtbridge.call(network.unmark_weights_refittable, f"turn{turn}")
+        assert [f"turn{turn}" in error.description for error in caught.value.errors] == [True, False]
+
+
+def test_call_sees_past_a_recorder_that_was_closed_inside_its_handler(route, make_model):
+    network = make_model().network
+    trtbridge.call(network.get_layer, 0)
+    recorder = trtbridge.ErrorRecorder(lambda code, text: recorder.close())
+    recorder.attach(network)
+    network.unmark_weights_refittable("first")
+    with pytest.raises(trtbridge.TensorRTError, match="second"):
+        trtbridge.call(network.unmark_weights_refittable, "second")
+
+
+def test_call_keeps_nothing_of_a_target(route, make_model):
+    from trtbridge._recorder import WATCHED
+
+    network = make_model().network
+    for _ in range(2):
+        trtbridge.call(network.get_layer, 0)
+    gone, number = weakref.ref(network), id(network)
+    del network
+    assert (gone(), number in WATCHED) == (None, False)
 
 
 def test_call_gives_the_parsers_errors(trt, make_model):

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import threading
 import time
 
@@ -69,6 +70,20 @@ def test_a_large_plan_loads_right(route, torch, runtime, product, kind, tmp_path
     with trtbridge.OutputAllocator().attach(context) as outputs:
         enqueue(context, x, torch.cuda.Stream())
     assert np.array_equal(outputs["y"].numpy(), wanted)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_small_plan_loads_after_a_bad_one(route, runtime, make_model, tmp_path, piped):
+    content, path = bytes(make_model().build()), tmp_path / "small.plan"
+    for turn in range(2):
+        (tmp_path / "bad.plan").write_bytes(bytes(4096))
+        with pytest.raises(trtbridge.TensorRTError, match="Error Code"):
+            trtbridge.load_engine(runtime, tmp_path / "bad.plan")
+        if piped and not turn:
+            os.mkfifo(path)
+        writer = threading.Thread(target=path.write_bytes, args=(content,))
+        writer.start() if piped else writer.run()
+        assert trtbridge.load_engine(runtime, path).get_tensor_shape("x") == (2, 3)
 
 
 @pytest.mark.parametrize("missing", [200, 5_000_000, 50_000_000, 10**9])

@@ -1,4 +1,4 @@
-"""Saving plans. Loading one needs a GPU."""
+"""Saving plans, and how a load reads its source. A load that succeeds needs a GPU."""
 
 import gzip
 import io
@@ -6,11 +6,13 @@ import os
 import random
 import tempfile
 import threading
+from dataclasses import replace
 
 import pytest
 from vtable import Caller
 
 import trtbridge
+from trtbridge import _runtime
 
 
 def test_a_path_keeps_its_link_and_its_mode(route, make_model, tmp_path):
@@ -69,10 +71,6 @@ def test_a_lease_that_outlives_the_commit_reaches_no_other_file(make_model, tmp_
 
 
 def test_a_line_with_no_stream_writer_still_saves(make_model, tmp_path, monkeypatch):
-    from dataclasses import replace
-
-    from trtbridge import _runtime
-
     model = make_model()
     monkeypatch.setattr(_runtime.current(), "info", replace(trtbridge.runtime_info(), families=("error_recorder",)))
     trtbridge.build_plan(*model.parts, tmp_path / "plan")
@@ -153,3 +151,59 @@ def test_a_monitor_that_is_already_set_cancels_alike(make_model, tmp_path):
     trtbridge.ProgressMonitor(lambda phase, step: False).attach(model.config)
     with pytest.raises(trtbridge.BuildCancelled):
         trtbridge.build_plan(*model.parts, tmp_path / "plan")
+
+
+@pytest.mark.parametrize("size", [0, 100, 5 << 20])
+@pytest.mark.parametrize("kind", ["path", "text", "pipe", "file"])
+def test_a_line_with_no_stream_reader_gets_all_of_any_source(trt, tmp_path, monkeypatch, kind, size):
+    class Runtime:
+        error_recorder = None
+
+        def deserialize_cuda_engine(self, plan):
+            return bytes(plan)
+
+    monkeypatch.setattr(_runtime.current(), "info", replace(trtbridge.runtime_info(), families=("error_recorder",)))
+    path, content = tmp_path / "plan", random.Random(size).randbytes(size)
+    if kind == "pipe":
+        os.mkfifo(path)
+        threading.Thread(target=path.write_bytes, args=(content,)).start()
+    else:
+        path.write_bytes(content)
+    source = {"text": str(path), "file": io.BytesIO(content)}.get(kind, path)
+    assert trtbridge.load_engine(Runtime(), source) == content
+
+
+def test_a_load_from_a_bad_place_names_it(trt, tmp_path):
+    with pytest.raises(FileNotFoundError, match="missing"):
+        trtbridge.load_engine(None, tmp_path / "missing")
+    with pytest.raises(IsADirectoryError, match=tmp_path.name):
+        trtbridge.load_engine(None, tmp_path)
+
+
+@pytest.mark.parametrize("replace_recorder", [False, True])
+def test_each_failed_load_has_its_own_reason(route, make_model, tmp_path, replace_recorder):
+    class Runtime:
+        """A real network stands in for what only a GPU can do: it reports errors, and the plan says which."""
+
+        network = make_model().network
+        error_recorder = property(
+            lambda self: self.network.error_recorder, lambda self, value: setattr(self.network, "error_recorder", value)
+        )
+
+        def deserialize_cuda_engine(self, plan):
+            name = bytes(plan).decode()
+            return "engine" if name == "good" else self.network.unmark_weights_refittable(name) or None
+
+    runtime, path = Runtime(), tmp_path / "plan"
+    for turn in range(3):
+        path.write_text("good")
+        assert trtbridge.load_engine(runtime, path) == "engine"
+        if replace_recorder:
+            runtime.error_recorder = trtbridge.ErrorRecorder().lease() if turn % 2 else None
+        runtime.network.unmark_weights_refittable("unchecked")
+        path.write_text(f"bad{turn}")
+        with pytest.raises(
+            trtbridge.TensorRTError, match=f"Runtime.deserialize_cuda_engine failed: .*bad{turn}"
+        ) as caught:
+            trtbridge.load_engine(runtime, path)
+        assert len(caught.value.errors) == 2
