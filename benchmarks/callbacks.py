@@ -1,14 +1,16 @@
 """trtbridge against subclasses of NVIDIA's classes, through the same vtable slots, and saving a plan. No GPU needed."""
 
+import mmap
 import os
 import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from consumer_host import extra_peak_mib, per_call, product_model, run_with_tensorrt
+from consumer_host import deep_model, extra_peak_mib, per_call, product_model, run_with_tensorrt
 from measure import compare, interleave, print_header, print_row, timed
 
 CALLS = 100_000
@@ -119,13 +121,19 @@ def saving(trt: Any, folder: Path, title: str, side: int, layers: int, rounds: i
         "ours": lambda: trtbridge.build_plan(builder, network, config, path),
     }
     large, finished = side * side * layers > 1 << 24, [0.0]
-    trtbridge.ProgressMonitor(on_finish=lambda phase: finished.append(time.perf_counter())).attach(config)
+
+    def start_the_clock(phase: Any) -> None:
+        """A hypervisor takes idle memory back, and its first use again costs more than any side's own work."""
+        if large and phase.parent is None:
+            mmap.mmap(-1, 3 << 30, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+        finished.append(time.perf_counter())
 
     def after_the_build(work: Any) -> Any:
         """A large build takes seconds and varies by more than its saving takes, so the clock starts at its end."""
         return lambda: (work(), time.perf_counter() - finished[-1])[1]
 
-    *baselines, ours = interleave(*map(after_the_build if large else timed, sides.values()), rounds=rounds)
+    with trtbridge.ProgressMonitor(on_finish=start_the_clock).attach(config):
+        *baselines, ours = interleave(*map(after_the_build if large else timed, sides.values()), rounds=rounds)
     for name, baseline in zip(sides, baselines, strict=False):
         print_row(f"{'save' if large else 'build and save'} {title}: {name}", baseline, ours, 1 if large else None)
     if large:
@@ -135,18 +143,11 @@ def saving(trt: Any, folder: Path, title: str, side: int, layers: int, rounds: i
         print(f"  peak MiB over a build that keeps nothing: {peaks}")
 
 
-def large_network(trt: Any, layers: int) -> None:
+def large_network(trt: Any, layers: int, route: str = "") -> None:
     import trtbridge
 
     def build(make_logger: Any, make_monitor: Any) -> None:
-        builder = trt.Builder(make_logger())
-        network, config = builder.create_network(0), builder.create_builder_config()
-        x = network.add_input("x", trt.float32, (1, 64))
-        for branch in range(layers // 250):  # TensorRT itself crashes on a single chain of 5,000
-            y, kinds = x, (trt.ActivationType.TANH, trt.ActivationType.SIGMOID)
-            for layer in range(250):
-                y = network.add_activation(y, kinds[branch >> layer % 8 & 1]).get_output(0)
-            network.mark_output(y)
+        builder, network, config = deep_model(trt, make_logger(), layers)
         config.progress_monitor = make_monitor()
         assert builder.build_serialized_network(network, config)
 
@@ -156,7 +157,24 @@ def large_network(trt: Any, layers: int) -> None:
         lambda: build(trtbridge.Logger(lambda *_: None).lease, trtbridge.ProgressMonitor(lambda *_: None).lease),
         rounds=3,
     )
-    print_row(f"whole build of {layers:,} layers, verbose, with progress", *timings)
+    print_row(f"{route}build of {layers:,} layers, verbose, with progress", *timings)
+
+
+def adapter(trt: Any) -> None:
+    """The way in for lines that lack the conduit. It looks for the vendor on the stack, so TensorRT makes the calls."""
+    import trtbridge
+    from trtbridge import _runtime
+
+    def messages(make_logger: Any) -> float:
+        network = trt.Builder(make_logger()).create_network(0)
+        return timed(lambda: [network.unmark_weights_refittable("missing") for _ in range(5000)], units=5000)()
+
+    _runtime.current().has_conduit = False
+    loggers = type(subclasses(trt)["Log"]), trtbridge.Logger(lambda severity, message: None).lease
+    timings = interleave(*(partial(messages, logger) for logger in loggers), rounds=21)
+    print_row("subclass adapter: a refused call and its two log messages", *timings)
+    large_network(trt, 5000, "subclass adapter: ")
+    _runtime.current().has_conduit = True
 
 
 def large_profile(folder: Path, layers: int) -> None:
@@ -181,6 +199,7 @@ def main(driver: Any, folder: Path) -> None:
     for layers in (500, 5000):
         large_network(trt, layers)
         large_profile(folder, layers)
+    adapter(trt)
     saving(trt, folder, "1 MiB", 512, 1, 21)
     saving(trt, folder, "1 GiB", 8192, 4, 6)
     bare, ours = compare(

@@ -74,3 +74,21 @@ def product_model(trt: Any, logger: object, side: int, layers: int) -> tuple[Any
     total.name = "y"
     network.mark_output(total)
     return builder, network, builder.create_builder_config(), weights
+
+
+def deep_model(trt: Any, logger: object, layers: int) -> tuple[Any, ...]:
+    """(builder, network, config) with that many layers, nearly all of which TensorRT keeps apart."""
+    builder = trt.Builder(logger)
+    network = builder.create_network(0)
+    x = network.add_input("x", trt.float32, (1, 8, 16, 16))
+    kinds = trt.ActivationType.TANH, trt.ActivationType.SIGMOID
+    for branch in range(layers // 250):  # TensorRT itself crashes on a single chain of 5,000
+        y = x
+        for bit in range(5):  # or equal branches would be merged
+            y = network.add_activation(y, kinds[branch >> bit & 1]).get_output(0)
+        for _ in range(245):
+            pooling = network.add_pooling_nd(y, trt.PoolingType.MAX, (3, 3))
+            pooling.padding_nd = (1, 1)
+            y = pooling.get_output(0)
+        network.mark_output(y)
+    return builder, network, builder.create_builder_config()

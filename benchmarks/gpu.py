@@ -4,7 +4,7 @@ import mmap
 from pathlib import Path
 from typing import Any
 
-from consumer_host import extra_peak_mib, per_call, product_model, run_with_tensorrt
+from consumer_host import deep_model, extra_peak_mib, per_call, product_model, run_with_tensorrt
 from measure import Timing, compare, interleave, print_header, print_row, timed
 
 
@@ -83,7 +83,7 @@ def outputs(trt: Any, cu: Any, driver: Any, stream: int, engine: Any) -> None:
     print(f"  outputs[name]: {fetch}")
 
 
-def loading(trt: Any, cu: Any, runtime: Any, path: Path, title: str, target: float, rounds: int) -> None:
+def loading(trt: Any, cu: Any, runtime: Any, path: Path, title: str, target: float | None, rounds: int) -> None:
     import trtbridge
 
     class Chunked(trt.IStreamReaderV2):
@@ -105,12 +105,14 @@ def loading(trt: Any, cu: Any, runtime: Any, path: Path, title: str, target: flo
         with path.open("rb") as file:
             return way(file)
 
+    kept = opened(lambda file: mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ))
     ways = {
         "read()": lambda: opened(lambda file: runtime.deserialize_cuda_engine(file.read())),
         "mmap": lambda: opened(lambda file: mapped(file, mmap.MAP_SHARED)),
         "populated mmap": lambda: opened(lambda file: mapped(file, mmap.MAP_SHARED | mmap.MAP_POPULATE)),
         "chunked reader": lambda: opened(lambda file: runtime.deserialize_cuda_engine(Chunked(file))),
         "ours": lambda: trtbridge.load_engine(runtime, path),
+        "alone": lambda: runtime.deserialize_cuda_engine(kept),
     }
 
     def side(way: Any) -> Any:
@@ -123,10 +125,12 @@ def loading(trt: Any, cu: Any, runtime: Any, path: Path, title: str, target: flo
         return measure
 
     timings: dict[str, Timing] = dict(zip(ways, interleave(*map(side, ways.values()), rounds=rounds), strict=True))
-    ours = timings.pop("ours")
+    ours, alone = timings.pop("ours"), timings.pop("alone")
     best = min(timings, key=lambda name: timings[name].median)
     print_row(f"load {title}: {best}", timings[best], ours, target)
     print("  " + "; ".join(f"{name} {timing}" for name, timing in timings.items()))
+    kept.close()
+    print(f"  TensorRT alone, on a mapping that is already there: {alone}")
     size = path.stat().st_size
     extra = extra_peak_mib(side(ways["ours"]))
     host, device = cu.cuMemHostAlloc(size, 0)[1], cu.cuMemAlloc(size)[1]
@@ -144,7 +148,7 @@ def profiling(trt: Any, cu: Any, stream: int, engine: Any) -> None:
     theirs.profiler = subclasses(trt)["Totals"]
     profiler = trtbridge.Profiler().attach(ours).owner
     for context in (theirs, ours):
-        for name in "xy":
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
             context.set_tensor_address(name, int(cu.cuMemAlloc(1 << 16)[1]))
     timings = compare(
         *(lambda context=context: context.execute_async_v3(stream) for context in (theirs, ours)), rounds=21
@@ -180,13 +184,14 @@ def main(driver: Any, folder: Path) -> None:
     print_header()
     allocators(trt, cu, driver, stream)
     outputs(trt, cu, driver, stream, trtbridge.load_engine(runtime, plan(512, 1)))
-    loading(trt, cu, runtime, plan(512, 1), "1 MiB", 1, 101)
-    loading(trt, cu, runtime, plan(2048, 1), "16 MiB", 1, 21)
-    loading(trt, cu, runtime, plan(2048, 3), "48 MiB", 1, 21)
-    loading(trt, cu, runtime, plan(4096, 2), "128 MiB", 1, 9)
+    loading(trt, cu, runtime, plan(512, 1), "1 MiB", 1, 501)
+    loading(trt, cu, runtime, plan(2048, 1), "16 MiB", None, 21)
+    loading(trt, cu, runtime, plan(2048, 3), "48 MiB", None, 21)
+    loading(trt, cu, runtime, plan(4096, 2), "128 MiB", None, 9)
     loading(trt, cu, runtime, plan(8192, 4), "1 GiB", 2, 7)
-    # TensorRT takes minutes to compile 5,000 products; callbacks.py times a profiler with that many layers.
-    profiling(trt, cu, stream, trtbridge.load_engine(runtime, plan(64, 500)))
+    for layers in (500, 5000):
+        trtbridge.build_plan(*deep_model(trt, logger.lease(), layers), folder / "deep.plan")
+        profiling(trt, cu, stream, trtbridge.load_engine(runtime, folder / "deep.plan"))
 
 
 if __name__ == "__main__":

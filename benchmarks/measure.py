@@ -1,5 +1,6 @@
 """Side-by-side timing for every benchmark: the two sides take turns, so a busy machine slows both alike."""
 
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -40,11 +41,14 @@ def timed(work: Callable[[], object], *, units: int = 1) -> Callable[[], float]:
 
 
 def interleave(*sides: Callable[[], float], rounds: int = 9, warmups: int = 1) -> tuple[Timing, ...]:
-    """Run the sides in turn, rotating which goes first. A side returns the seconds that it measured."""
+    """Run the sides in turn, in a new order each round, so that none always finds the caches as one other left them.
+
+    A side returns the seconds that it measured.
+    """
     samples: list[list[float]] = [[] for _ in sides]
-    for turn in range(warmups + rounds):
-        for step in range(len(sides)):
-            index = (turn + step) % len(sides)
+    order = random.Random(0)
+    for _ in range(warmups + rounds):
+        for index in order.sample(range(len(sides)), len(sides)):
             samples[index].append(sides[index]())
     return tuple(Timing(tuple(taken[warmups:])) for taken in samples)
 
