@@ -68,13 +68,9 @@ class Bench:
                 self.call(python, "-I", *cases.arguments(spec, KEY, os.urandom(16).hex(), False), cwd=folder)
 
             fixtures_started = time.perf_counter()
-            case(cases.PROBE)
+            specs = [spec for spec in cases.catalogue(KEY) if not (spec.needs_gpu or spec.not_applicable)]
             with ThreadPoolExecutor(JOBS) as pool:
-                list(
-                    pool.map(
-                        case, [spec for spec in cases.catalogue(KEY) if not (spec.needs_gpu or spec.not_applicable)]
-                    )
-                )
+                list(pool.map(case, [cases.PROBE, *specs]))
             fixtures = time.perf_counter() - fixtures_started
         return self._whole("script", started, fixtures)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from trtproof import cache, cases, consumer, interpreter, output, processes, resources, store, vendor, wheels
+from trtproof.audit import count_vendor_files
 from trtproof.cases import CaseSpec
 from trtproof.consumer import Consumer
 from trtproof.errors import Blocked
@@ -80,8 +81,6 @@ def _audited_copy(key: Key, originals: Sequence[Path], workspace: Workspace) -> 
 
 def _check_installed(environment: Consumer, paths: Sequence[Path]) -> int:
     """Compares the bridge's installed files with its wheels, and returns their vendor binary count."""
-    from trtproof.audit import count_vendor_files
-
     return count_vendor_files([file for path in paths for file in consumer.installed_files(environment, path)])
 
 
@@ -115,7 +114,7 @@ def _copy_fixtures(folder: Path, settings: Settings) -> None:
 
 
 def _run_cases(key: Key, environment: Consumer, journal: Journal, settings: Settings, logs: dict[str, bytes]) -> None:
-    """Fill in `logs` and the journal's processes: first the probe, then all that it allows, side by side."""
+    """Fill in `logs` and the journal's processes: the probe and all that it allows, side by side."""
     workspace = environment.workspace
     places = {
         os.path.expanduser("~"): "<home>",  # noqa: PTH111 - Path.home() raises where there is none
@@ -129,22 +128,32 @@ def _run_cases(key: Key, environment: Consumer, journal: Journal, settings: Sett
         places |= dict.fromkeys((str(root.absolute()), str(root.resolve())), "<tensorrt-root>")
     redact = redactor(places)
 
-    def run(spec: CaseSpec) -> None:
+    def run(spec: CaseSpec) -> processes.Finished:
         arguments = cases.arguments(spec, key, journal.subject.nonce(spec), settings.plan is not None)
-        finished = environment.run(arguments, timeout=settings.case_seconds)
+        return environment.run(arguments, timeout=settings.case_seconds)
+
+    def keep(spec: CaseSpec, finished: processes.Finished) -> None:
         limit = _KEPT_OF_A_FLOOD if finished.stopped == "output-limit" else processes.MAX_OUTPUT_BYTES
         for path, stream in zip(log_paths(spec), (finished.stdout, finished.stderr), strict=True):
             logs[path] = redact(stream)[:limit]
         journal.processes[case_id(spec)] = Process(finished.exit_code, round(finished.seconds, 3), finished.stopped)
 
+    def probe() -> Judge:
+        keep(cases.PROBE, run(cases.PROBE))
+        return Judge(key, journal, logs)
+
     def run_and_tell(spec: CaseSpec) -> None:
-        run(spec)
-        case = judge.case(spec)
+        # Only a runtime that does not load can block a case that needs no GPU, so those do not wait for the probe.
+        early = None if spec.needs_gpu or spec.not_applicable else run(spec)
+        if spec not in judge().runnable():
+            return
+        keep(spec, early or run(spec))
+        case = judge().case(spec)
         calls = f"{case.invocations} call{'s' * (case.invocations != 1)}"
         outcome = f"{case.status}: {case.reason}" if case.reason else f"{case.status}, {calls}"
         workspace.progress(f"{key.name}: {case_id(spec)} {outcome}")
 
-    with workspace.step(f"{key.name}: run the cases"):
-        run(cases.PROBE)
-        judge = Judge(key, journal, logs)
-        workspace.map(run_and_tell, judge.runnable(), most=workspace.jobs)
+    with workspace.step(f"{key.name}: run the cases"), workspace.background(probe) as judge:
+        specs = sorted(cases.catalogue(key, journal.subject.custom), key=lambda spec: spec.needs_gpu)
+        workspace.map(run_and_tell, specs, most=workspace.jobs)
+        judge()

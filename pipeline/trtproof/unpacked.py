@@ -9,15 +9,28 @@ import shutil
 import stat
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from trtproof import cache, installer
+from trtproof.audit.limits import OverLimit, Unreadable
+from trtproof.audit.manifest import Manifest, dist_infos, name_faults
+from trtproof.audit.results import Faults
 from trtproof.cache import Artifact
 from trtproof.errors import UsageError
 from trtproof.interpreter import Interpreter
 from trtproof.workspace import Workspace
 
-_CHUNK = 4 << 20
+_CHUNK = 1 << 20
+
+
+class _Listing(NamedTuple):
+    """What a wheel says it holds. `members` are its files other than RECORD."""
+
+    members: list[zipfile.ZipInfo]
+    record_name: str
+    record: bytes
 
 
 def covers(wheel: Artifact) -> bool:
@@ -27,70 +40,66 @@ def covers(wheel: Artifact) -> bool:
 
 def copy(wheel: Artifact, base: Interpreter, workspace: Workspace) -> Path | None:
     """A new folder with the files that the wheel puts into site-packages, or None if it needs a plain install."""
-    from trtproof.audit.limits import OverLimit, Unreadable
-
     entry, folder = cache.root() / "unpacked" / wheel.sha256, workspace.folder("unpacked")
 
     def fill() -> None:
         installer.run(installer.into_folder(entry, base), [wheel], workspace.folder("index"), base, workspace)
 
-    try:
-        with zipfile.ZipFile(wheel.path) as archive:
-            if _unpacks_as_it_is(archive.namelist()) and (
-                _copied_intact(archive, entry, folder) or _refilled(archive, entry, folder, fill)
-            ):
-                return folder
-    except (UsageError, OSError, zipfile.BadZipFile, KeyError, OverLimit, Unreadable):
-        pass  # a read-only or full cache must not stop a run, and the plain install names any other cause
+    # A read-only or full cache must not stop a run, and the plain install names any other cause.
+    with suppress(UsageError, OSError, zipfile.BadZipFile, KeyError, OverLimit, Unreadable):
+        listing = _read_listing(wheel.path)
+        if listing and (_copied_intact(listing, entry, folder) or _refilled(listing, entry, folder, fill)):
+            return folder
     workspace.discard(folder)
     return None
 
 
-def _refilled(archive: zipfile.ZipFile, entry: Path, folder: Path, fill: Callable[[], None]) -> bool:
+def _read_listing(wheel: Path) -> _Listing | None:
+    """None where an installer does more than unpack the wheel, or RECORD is plainly not about these files."""
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+        moved = any(name.partition("/")[0].endswith(".data") for name in names)
+        if moved or len(dist_infos(names)) != 1 or any(name_faults(names, fold_case=False)):
+            return None
+        name = f"{dist_infos(names)[0]}/RECORD"
+        members = [member for member in archive.infolist() if not member.is_dir() and member.filename != name]
+        listing = _Listing(members, name, archive.read(name))
+    # In the Windows wheel of TensorRT-RTX 1.5, the libraries are larger than RECORD says.
+    manifest = Manifest(name, listing.record, Faults())
+    return listing if all(manifest.allows_size(member.filename, member.file_size) for member in members) else None
+
+
+def _refilled(listing: _Listing, entry: Path, folder: Path, fill: Callable[[], None]) -> bool:
     with cache.locked(entry):
-        if intact := _copied_intact(archive, entry, folder):  # another run has filled it meanwhile
+        if intact := _copied_intact(listing, entry, folder):  # another run has filled it meanwhile
             return True
         try:
             shutil.rmtree(entry, ignore_errors=True)
             fill()
-            intact = _copied_intact(archive, entry, folder)
+            intact = _copied_intact(listing, entry, folder)
         finally:
             if not intact:  # on a full disk, the plain install needs the room
                 shutil.rmtree(entry, ignore_errors=True)
     return intact
 
 
-def _unpacks_as_it_is(names: list[str]) -> bool:
-    """An installer moves what is in a `.data` folder elsewhere."""
-    from trtproof.audit.manifest import dist_infos, name_faults
-
-    moved = any(name.partition("/")[0].endswith(".data") for name in names)
-    return len(dist_infos(names)) == 1 and not moved and not any(name_faults(names, fold_case=False))
-
-
-def _copied_intact(archive: zipfile.ZipFile, entry: Path, folder: Path) -> bool:
-    from trtproof.audit.manifest import Manifest, dist_infos
-    from trtproof.audit.results import Faults
-
-    members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
-    record = f"{dist_infos(list(members))[0]}/RECORD"
-    listing = archive.read(record)
-    manifest = Manifest(record, listing, faults := Faults())
-    for parent in {name.rpartition("/")[0] for name in members}:
+def _copied_intact(listing: _Listing, entry: Path, folder: Path) -> bool:
+    manifest = Manifest(listing.record_name, listing.record, faults := Faults())
+    names = (listing.record_name, *(member.filename for member in listing.members))
+    for parent in {name.rpartition("/")[0] for name in names}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
-    (folder / record).write_bytes(listing)
-    del members[record]
+    (folder / listing.record_name).write_bytes(listing.record)
     buffer = memoryview(bytearray(_CHUNK))
-    for name, member in members.items():
-        source, target = entry / name, folder / name
+    for member in listing.members:
+        source, target = entry / member.filename, folder / member.filename
         if not source.is_file() or source.stat().st_size != member.file_size:
             return False
-        digest = hashlib.new(manifest.algorithm(name))
+        digest = hashlib.new(manifest.algorithm(member.filename))
         with source.open("rb", buffering=0) as reader, target.open("wb") as writer:
             while length := reader.readinto(buffer):
                 digest.update(buffer[:length])
                 writer.write(buffer[:length])
-        manifest.check(name, digest.digest(), member.file_size)
+        manifest.check(member.filename, digest.digest(), member.file_size)
         if member.external_attr >> 16 & stat.S_IXUSR:
             target.chmod(0o755)
     return not any(faults)

@@ -166,3 +166,13 @@ def test_a_users_key_on_an_unpacked_sdk(cli, vendor_wheels, tmp_path):
     assert (record.verdict, record.vendor_source) == ("partial", "tensorrt-root")
     assert KEY.libraries not in [package.name for package in record.vendor_packages]
     shutil.rmtree(root)
+
+
+def test_a_runtime_that_does_not_load_blocks_the_cases_that_had_already_started(cli, tmp_path):
+    (tmp_path / "sdk").mkdir()
+    (tmp_path / "sdk" / "libtensorrt_rtx.so.1").write_text("no library")
+    result = cli("run", "--no-gpu", "--tensorrt-root", "sdk", cwd=tmp_path)
+    record = verify_record(folder := tmp_path / "out" / KEY.name)
+    assert (result.returncode, {family.reason for family in record.families.values()}) == (3, {"runtime-unavailable"})
+    assert {path.name.partition(".")[0] for path in (folder / "logs").iterdir()} == {"host", "journal"}
+    assert "failed" not in result.stderr

@@ -101,6 +101,14 @@ def test_a_wheel_that_is_not_as_its_record_says_is_not_cached(wheel, base, works
     assert [path for path in (cache.root() / "unpacked").iterdir() if path.is_dir()] == []
 
 
+def test_a_stale_record_is_noticed_before_any_work(wheel, base, workspace, tmp_path):
+    with zipfile.ZipFile(wheel.path) as old, zipfile.ZipFile(stale := tmp_path / wheel.path.name, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name) + b"# signed" * name.endswith(".py"))
+    assert unpacked.copy(Artifact.of(stale), base, workspace) is None
+    assert not (cache.root() / "unpacked").exists()
+
+
 @pytest.mark.parametrize("member", ["cuda_pathfinder-1.4.2.data/purelib/moved.py", "../outside.py"])
 def test_files_that_belong_elsewhere_are_left_to_the_installer(wheel, base, workspace, rewrite_wheel, tmp_path, member):
     changed = rewrite_wheel(wheel.path, tmp_path / "changed", {member: lambda _: b"pass"})

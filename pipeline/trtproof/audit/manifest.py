@@ -68,6 +68,10 @@ class Manifest:
         row = self._rows.get(name)
         return row.algorithm if row and row.algorithm in _STRONG_HASHES else "sha256"
 
+    def allows_size(self, name: str, size: int) -> bool:
+        row = self._rows.get(name)
+        return row is None or row.size in ("", str(size))
+
     def check(self, name: str, digest: bytes, size: int) -> None:
         row = self._rows.get(name)
         if name in (self._path + ".jws", self._path + ".p7s") or (name.endswith("/") and size == 0):
@@ -82,7 +86,7 @@ class Manifest:
             self._fail(name, "RECORD gives its hash in hexadecimal, where the format asks for URL-safe base64")
         elif row.digest.rstrip("=") != base64.urlsafe_b64encode(digest).decode().rstrip("="):
             self._fail(name, "its hash differs from the one in RECORD")
-        elif row.size and row.size != str(size):
+        elif not self.allows_size(name, size):
             self._fail(name, f"it has {size} bytes, but RECORD says {row.size[:20]}")
 
     def check_complete(self, names: list[str]) -> None:
