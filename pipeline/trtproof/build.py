@@ -10,7 +10,7 @@ import string
 import sys
 import sysconfig
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -133,10 +133,21 @@ def _repair(key: Key, wheel: Path, workspace: Workspace) -> Path:
 
 
 def _build(source: Path, workspace: Workspace) -> Path:
-    built = workspace.folder("built")
-    _tool(workspace, "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", built, source)
-    (wheel,) = built.glob("*.whl")
-    return wheel
+    from build import BuildBackendException, BuildException, ProjectBuilder
+
+    def run_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        _, script, hook, exchange_folder = cmd
+        workspace.remove_afterwards(Path(exchange_folder))
+        _tool(workspace, Path(script), hook, exchange_folder, cwd=source, variables=extra_environ)
+
+    try:
+        return Path(ProjectBuilder(source, runner=run_hook).build("wheel", workspace.folder("built")))
+    except BuildBackendException as error:
+        raise (
+            error.exception if isinstance(error.exception, CheckFailed | OSError) else CheckFailed(str(error))
+        ) from None
+    except BuildException as error:
+        raise CheckFailed(f"build failed: {error}") from None
 
 
 def _check_abi3(wheel: Path, workspace: Workspace) -> Path:
@@ -144,10 +155,17 @@ def _check_abi3(wheel: Path, workspace: Workspace) -> Path:
     return wheel
 
 
-def _tool(workspace: Workspace, module: str, *arguments: str | Path) -> None:
+def _tool(
+    workspace: Workspace,
+    program: str | Path,
+    *arguments: str | Path,
+    cwd: Path | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> None:
+    """`program` is a module's name, or the script through which `build` calls the backend."""
     from platformdirs import user_cache_path
 
-    env = workspace.environment()
+    env = workspace.environment() | dict(variables or {})
     patchelf = shutil.which("patchelf", path=sysconfig.get_path("scripts")) or shutil.which("patchelf")
     env["PATH"] = os.pathsep.join([*([str(Path(patchelf).parent)] if patchelf else []), env["PATH"]])
     env["SOURCE_DATE_EPOCH"] = _EPOCH
@@ -155,6 +173,6 @@ def _tool(workspace: Workspace, module: str, *arguments: str | Path) -> None:
     env["ZIG_GLOBAL_CACHE_DIR"] = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(user_cache_path("zig"))
     if site.ENABLE_USER_SITE:  # where `pip install --user` put trtproof and these tools
         env["PYTHONUSERBASE"] = site.getuserbase()
-    finished = workspace.run([sys.executable, "-P", *processes.short_lived(module), *arguments], env=env)
+    finished = workspace.run([sys.executable, "-P", *processes.short_lived(program), *arguments], cwd=cwd, env=env)
     if not finished.ok:
-        raise CheckFailed(f"{module} failed: {finished.cause}")
+        raise CheckFailed(f"{'build' if isinstance(program, Path) else program} failed: {finished.cause}")

@@ -44,10 +44,11 @@ class Finished:
         return re.sub(r"\b[a-z][a-z0-9+]{1,15}://\S+", "<url>", line[:400])
 
 
-def short_lived(module: str) -> list[str]:
-    """What stands for `-m module`, less the garbage collector, which takes a third of a tool that mostly imports."""
+def short_lived(program: str | Path) -> list[str]:
+    """Python's arguments for a module or a script, less the garbage collector, which takes a third of a brief tool."""
     no_collector = "import atexit, gc, runpy; gc.disable(); atexit.register(gc.freeze)"
-    return ["-c", f"{no_collector}; runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"]
+    start = f"run_path({str(program)!a}" if isinstance(program, Path) else f"run_module({program!a}, alter_sys=True"
+    return ["-c", f"{no_collector}; runpy.{start}, run_name='__main__')"]
 
 
 def run(

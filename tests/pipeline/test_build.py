@@ -13,7 +13,8 @@ KEY = keys.get(keys.DEFAULT)
 
 
 def test_two_builds_give_the_same_bytes(cli, cold, bridge_wheels, tmp_path):
-    result = cli("build", "--out", tmp_path / "out", env=cold)
+    (tmp_path / "build.py").write_text("raise SystemExit('the working folder was searched for modules')")
+    result = cli("build", "--out", tmp_path / "out", env=cold, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert [line.split()[0] for line in result.stdout.splitlines()] == list(map(store.sha256_file, bridge_wheels()))
     assert bridge_wheels()[1].name.endswith("-cp310-abi3-manylinux_2_28_x86_64.whl")
