@@ -1,4 +1,4 @@
-"""A real record from an H200, without its wheels, against the part of the validator that judges evidence.
+"""Real records from an H200, without their wheels, against the part of the validator that judges evidence.
 
 Released records have to verify for good. If a change to the cases breaks this file, it needs a new `schema_version`.
 """
@@ -27,8 +27,9 @@ def problems(name, change):
     return "; ".join(cases.problems(SPECS[name], msgspec.convert(evidence, Evidence), evidence["nonce"], ""))
 
 
-def test_all_ten_families_are_proven():
-    record = verify_evidence(FOLDER)
+@pytest.mark.parametrize("run", ["gpu-run", "gpu-run-2"])
+def test_all_ten_families_are_proven(run):
+    record = verify_evidence(FOLDER.parents[1] / run / keys.DEFAULT)
     assert (record.verdict, [family.status for family in record.families.values()]) == ("proven", ["proven"] * 10)
     assert (record.host.gpu, record.host.gpu_supported_by_vendor) == ("NVIDIA H200", False)
 
