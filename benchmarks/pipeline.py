@@ -101,7 +101,7 @@ class Bench:
         return whole
 
 
-def runs(bench: Bench, rounds: int = 7) -> None:
+def runs(bench: Bench, rounds: int = 21) -> None:
     wholes = interleave(bench.script, bench.trtproof, rounds=rounds)
     print_row("run --no-gpu, sources unchanged: all but the fixtures", *bench.last_overheads(rounds), 5)
     print_row("the same, whole", *wholes, 2)
