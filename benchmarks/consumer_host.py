@@ -64,15 +64,11 @@ def product_model(trt: Any, logger: object, side: int, layers: int) -> tuple[Any
     network = builder.create_network(0)
     weights = [np.random.default_rng(seed).random((side, side), np.float32) for seed in range(layers)]
     x = network.add_input("x", trt.float32, (1, side))
-    total = None
-    for start in range(0, layers, 100):  # TensorRT itself crashes on a single chain of thousands
-        y, plain = x, trt.MatrixOperation.NONE
-        for matrix in weights[start : start + 100]:
-            constant = network.add_constant(matrix.shape, matrix).get_output(0)
-            y = network.add_matrix_multiply(y, plain, constant, plain).get_output(0)
-        total = y if total is None else network.add_elementwise(total, y, trt.ElementWiseOperation.SUM).get_output(0)
-    total.name = "y"
-    network.mark_output(total)
+    for matrix in weights:
+        constant = network.add_constant(matrix.shape, matrix).get_output(0)
+        x = network.add_matrix_multiply(x, trt.MatrixOperation.NONE, constant, trt.MatrixOperation.NONE).get_output(0)
+    x.name = "y"
+    network.mark_output(x)
     return builder, network, builder.create_builder_config(), weights
 
 

@@ -154,8 +154,6 @@ def profiling(trt: Any, cu: Any, stream: int, engine: Any) -> None:
         *(lambda context=context: context.execute_async_v3(stream) for context in (theirs, ours)), rounds=21
     )
     print_row(f"profiled inference, {len(profiler.snapshot().ledger.layers):,} layers", *timings)
-    (table,) = interleave(timed(profiler.table))
-    print(f"  its table: {table}")
 
 
 def main(driver: Any, folder: Path) -> None:
